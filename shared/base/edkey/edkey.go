@@ -37,12 +37,6 @@ func Of(key ed25519.PrivateKey) Public {
 // Bytes returns the key's 32 bytes.
 func (k Public) Bytes() []byte { return k.point[:] }
 
-// Verify checks a signature. crypto/ed25519 uses the cofactorless equation, and
-// refuses an R or S that is not canonical.
-func (k Public) Verify(message, signature []byte) bool {
-	return k != Public{} && ed25519.Verify(k.point[:], message, signature)
-}
-
 const jwkStart, jwkEnd = `{"crv":"Ed25519","kty":"OKP","x":"`, `"}`
 
 func (k Public) jwk() []byte {
