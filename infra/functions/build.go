@@ -13,10 +13,14 @@ import (
 
 const packages = "github.com/waypost/waypost/functions/"
 
+// Tags leaves out the RPC mode of Lambda's library. Its reflection would have the
+// linker keep every exported method, used or not.
+const Tags = "-tags=lambda.norpc"
+
 // Build cross-compiles every function for Lambda into dir/NAME/bootstrap. The
 // same source gives the same bytes, so an unchanged function is not redeployed.
 func Build(ctx context.Context, dir, architecture string) error {
-	return build(ctx, dir, []string{"GOOS=linux", "GOARCH=" + architecture}, "-trimpath", "-tags=lambda.norpc")
+	return build(ctx, dir, []string{"GOOS=linux", "GOARCH=" + architecture}, "-trimpath")
 }
 
 // BuildForHost is Build for this machine, with flags that let it share the
@@ -35,7 +39,7 @@ func build(ctx context.Context, dir string, env []string, flags ...string) error
 	// One command compiles the packages once and links the binaries side by
 	// side. They stay in linked, so that the next build can skip fresh ones.
 	linked := filepath.Join(dir, ".linked")
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", linked+string(filepath.Separator))
+	cmd := exec.CommandContext(ctx, "go", "build", Tags, "-buildvcs=false", "-ldflags=-s -w", "-o", linked+string(filepath.Separator))
 	cmd.Args = append(cmd.Args, flags...)
 	for _, f := range All {
 		cmd.Args = append(cmd.Args, packages+f.Name)

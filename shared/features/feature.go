@@ -11,7 +11,9 @@ import (
 	"github.com/waypost/waypost/shared/core/outbox"
 )
 
-// Feature is one part of the product. Each of its members may be nil.
+// Feature is one part of the product. Each of its members may be nil. They are all
+// functions or constants, so that the linker can leave a feature out of a Lambda
+// function that does not name it.
 type Feature struct {
 	// Routes builds its routes. The context ends when the process stops serving,
 	// or on Lambda, with the invocation.
@@ -26,8 +28,8 @@ type Feature struct {
 	// ListAccess comes with CarryOver. When that cannot be done, it tells the
 	// operator what is in force.
 	ListAccess func(context.Context, *Services, addLine) error
-	// CarriedKinds are the kinds of record that a restore copies as they are.
-	CarriedKinds []string
+	// CarriedKinds lists the kinds of record that a restore copies as they are.
+	CarriedKinds func() []string
 	// Watchers returns those of its watchers that must never fall silent, given the
 	// names of all inboxes.
 	Watchers func(ctx context.Context, s *Services, inboxes []string) ([]outbox.Watcher, error)

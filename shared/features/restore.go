@@ -108,7 +108,9 @@ func (s *Services) CarryOver(ctx context.Context, from Replaced, who string) (Ca
 func (s *Services) copyCarriedKinds(ctx context.Context, from store.Scanner) error {
 	var kinds []string
 	for _, feature := range All() {
-		kinds = append(kinds, feature.CarriedKinds...)
+		if feature.CarriedKinds != nil {
+			kinds = append(kinds, feature.CarriedKinds()...)
+		}
 	}
 	var writes []store.Write
 	readErr := from.Scan(ctx, kinds, func(record store.Record) error {

@@ -13,7 +13,7 @@ import (
 
 // Carried lists the kinds of record that a restore copies from the data that it
 // replaces, so that a group elsewhere which a block has hidden stays hidden.
-var Carried = []string{string(verdicts)}
+func Carried() []string { return []string{string(verdicts)} }
 
 // CarryOver gives a group of a restored store the members and the policy that it
 // has in the data that is replaced, and reports whether that changed them. It

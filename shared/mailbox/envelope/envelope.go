@@ -143,11 +143,9 @@ func IsLabel(text string) bool {
 	return len(text) <= MaxLabelBytes && !strings.ContainsFunc(text, usertext.IsControl)
 }
 
-var fileIDPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{16,64}$`)
-
 func (f File) check() error {
 	switch {
-	case !fileIDPattern.MatchString(f.ID) || f.Key == Key{} || f.Hash == Digest{}:
+	case !mailwire.IsFileID(f.ID) || f.Key == Key{} || f.Hash == Digest{}:
 		return errors.New("lacks a valid id, key or sha256")
 	case f.Size < 0 || f.Size > mailwire.MaxFileBytes:
 		return fmt.Errorf("is not from 0 to %d bytes", mailwire.MaxFileBytes)

@@ -6,7 +6,6 @@ package files
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"time"
 
@@ -108,11 +107,9 @@ func only(kind mailwire.FileKind) (mailwire.FileAnswer, error) {
 	return mailwire.FileAnswer{Kind: kind}, nil
 }
 
-var idPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{16,64}$`)
-
 func checkCreate(request mailwire.CreateFile) error {
 	switch {
-	case !idPattern.MatchString(request.ID):
+	case !mailwire.IsFileID(request.ID):
 		return errors.New("id must be 16 to 64 characters of base64url")
 	case request.Size < 0:
 		return errors.New("size is below zero")

@@ -1,6 +1,10 @@
 package mailwire
 
-import "github.com/waypost/waypost/shared/sharness"
+import (
+	"strings"
+
+	"github.com/waypost/waypost/shared/sharness"
+)
 
 // The routes of sealed files. Each answers with a FileAnswer.
 const (
@@ -64,4 +68,10 @@ type FileAnswer struct {
 	Ticket string   `json:"ticket,omitzero"`
 	Size   int64    `json:"size,omitzero"`
 	SHA256 string   `json:"sha256,omitzero"`
+}
+
+// IsFileID reports whether text is 16 to 64 characters of base64url.
+func IsFileID(text string) bool {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+	return len(text) >= 16 && len(text) <= 64 && strings.Trim(text, alphabet) == ""
 }

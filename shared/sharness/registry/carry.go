@@ -12,7 +12,7 @@ import (
 
 // Carried lists the kinds of record that a restore copies from the data that it
 // replaces, so that no request can be replayed.
-var Carried = []string{string(nonces)}
+func Carried() []string { return []string{string(nonces)} }
 
 // ListedIDs returns the ID of every agent that holds its name. It reads no card.
 func (dir *Directory) ListedIDs(ctx context.Context) ([]sharness.AgentID, error) {
