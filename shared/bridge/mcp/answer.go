@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	wire "encoding/json"
 	"slices"
 	"unicode/utf8"
@@ -57,9 +58,16 @@ func encode(value any) []byte {
 // resultOf's copies, as the SDK's encoder escapes them.
 func sizeOf(value any) int {
 	encoded := encode(value)
-	text, _ := wire.Marshal(string(encoded))                // a string always encodes
-	structured, _ := wire.Marshal(wire.RawMessage(encoded)) // and so does valid JSON
-	return len(text) + len(structured)
+	count := func(chars ...string) (n int) {
+		for _, char := range chars {
+			n += bytes.Count(encoded, []byte(char))
+		}
+		return n
+	}
+	// Each of these becomes six bytes.
+	structured := len(encoded) + 5*count("<", ">", "&") + 3*count("\u2028", "\u2029")
+	text := structured + len(`""`) + count(`"`, `\`)
+	return structured + text
 }
 
 // fitting returns as many of the first items as one answer holds.

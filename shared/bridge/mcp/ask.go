@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/waypost/waypost/shared/client"
 )
@@ -75,7 +74,7 @@ func (m *mailbox) question(ctx context.Context, in askInput) (client.Question, e
 	if len(id) > maxIDBytes {
 		return client.Question{}, errors.New("the `id` is not that of a question")
 	}
-	if question, known := m.questions.find(id); known {
+	if question, known := m.questions.Get(id); known {
 		return question, nil
 	}
 	draft, err := in.draft(in.Text)
@@ -95,7 +94,7 @@ func (m *mailbox) question(ctx context.Context, in askInput) (client.Question, e
 	if err != nil {
 		return client.Question{}, err
 	}
-	m.questions.add(question)
+	m.questions.Add(question.ID, question)
 	return question, nil
 }
 
@@ -106,6 +105,7 @@ func (m *mailbox) showAnswer(ctx context.Context, out *askOutput, reply client.M
 	whole := m.newViewer().view(ctx, reply)
 	whole.SeenBefore = m.shown.has(reply.Ref)
 	answer := whole.part(0, wholeRoom)
+	m.expectNextPart(answer)
 	out.Status, out.Answer = string(reply.Status), &answer
 	out.Next = strings.TrimSpace("Acknowledge the answer's ref once you have used it. " + adviceOnParts([]view{answer}))
 	if ctx.Err() == nil {
@@ -121,30 +121,4 @@ func howToGoOn(question client.Question, in askInput) string {
 		asked = "the same `group`"
 	}
 	return fmt.Sprintf("Do not send it again. To go on waiting, call ask with the `id` %q, %s and no `text`. read_messages will show the answer too.", question.ID, asked)
-}
-
-// openQuestions holds the latest questions of this process. It knows where their
-// answers start, which spares a search of the whole mailbox.
-type openQuestions struct {
-	mu     sync.Mutex
-	latest [256]client.Question
-	added  int
-}
-
-func (q *openQuestions) add(question client.Question) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.latest[q.added%len(q.latest)] = question
-	q.added++
-}
-
-func (q *openQuestions) find(id string) (client.Question, bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, question := range q.latest[:min(q.added, len(q.latest))] {
-		if question.ID == id {
-			return question, true
-		}
-	}
-	return client.Question{}, false
 }

@@ -76,3 +76,38 @@ func TestSavedFilesAreNotTakenForTheProjectsOwn(t *testing.T) {
 		t.Errorf("saved %q, want %q", got, want)
 	}
 }
+
+func TestAReplyThatIsRepeatedArrivesOnce(t *testing.T) {
+	t.Parallel()
+	w, dir := newTeam(t), t.TempDir()
+	alice, withFiles := w.agent("alice"), func(c *Config) { c.Files = dir }
+	for _, address := range []string{"bob", w.agent("bob").DID()} {
+		bob := w.host("bob", withFiles)
+		send(t, alice, address, "first", "second")
+		refs := bob.call("read_messages", nil).refs()
+		must(t, os.WriteFile(filepath.Join(dir, "fix"), []byte("one"), 0o600))
+		answer := args{"ref": refs[0], "text": "done", "files": "fix"}
+		bob.call("reply", answer)
+		bob.call("reply", answer)
+		w.host("bob", withFiles).call("reply", answer)
+
+		// None of these is a repeat.
+		must(t, os.WriteFile(filepath.Join(dir, "fix"), []byte("two"), 0o600))
+		bob.call("reply", answer)
+		bob.call("reply", args{"ref": refs[0], "text": "a correction"})
+		bob.call("reply", args{"ref": refs[1], "text": "busy", "status": "progress"})
+		bob.call("reply", args{"ref": refs[1], "text": "busy", "status": "progress"})
+		bob.call("reply", args{"ref": refs[1], "text": "a correction"})
+
+		page, err := alice.Look(t.Context(), client.Query{})
+		must(t, err)
+		var got []string
+		for _, message := range page.Messages {
+			got = append(got, string(message.Body))
+			must(t, alice.Acknowledge(t.Context(), message.Ref))
+		}
+		if want := []string{"done", "done", "a correction", "busy", "busy", "a correction"}; !slices.Equal(got, want) {
+			t.Errorf("by %s, alice got %q", address, got)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/waypost/waypost/shared/client"
@@ -49,6 +50,7 @@ func Serve(ctx context.Context, config Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	m := &mailbox{config: config, files: files, host: newLines(config.In, config.Out, stop), opening: make(chan struct{}, 1)}
+	m.questions, _ = lru.New[string, client.Question](256) // fails only for a size below one
 	// Registering early lets others write to this agent before it has used a tool.
 	go m.open(ctx) //nolint:errcheck // the first call tries again, and reports a failure
 	err = m.newServer(ctx).Run(ctx, m.host)
@@ -71,9 +73,11 @@ type mailbox struct {
 	// toldNew is set once an answer has said that the agent is new.
 	toldNew atomic.Bool
 
-	shown     shownLog
-	notices   notices
-	questions openQuestions
+	shown   shownLog
+	notices notices
+	// questions holds the latest of this process, by ID. Each knows where its answers
+	// start, which spares a search of the whole mailbox.
+	questions *lru.Cache[string, client.Question]
 	inParts   atomic.Pointer[fetched]
 }
 

@@ -290,6 +290,7 @@ func (r *reading) answer(ctx context.Context) (*inboxOutput, error) {
 		return nil, ctx.Err() // the host discards this answer, so its messages are still new
 	}
 	r.shown.record(r.out.Messages)
+	r.expectNextPart(r.out.Messages...)
 	return r.out, nil
 }
 
@@ -306,15 +307,14 @@ func (r *reading) advice(repeated int) string {
 
 // showPart shows one message, in any state, from an offset in its body.
 func (r *reading) showPart(ctx context.Context, ref string, offset int) (*inboxOutput, error) {
-	message, err := r.fetchForPart(ctx, ref, offset)
+	whole, err := r.viewForPart(ctx, ref, offset)
 	if err != nil {
 		return nil, err
 	}
-	if offset > len(message.Body) {
-		return nil, fmt.Errorf("the offset is past the end of the message, which has %d bytes", len(message.Body))
+	if offset > len(whole.body) {
+		return nil, fmt.Errorf("the offset is past the end of the message, which has %d bytes", len(whole.body))
 	}
-	whole := r.newViewer().view(ctx, message)
-	whole.SeenBefore = r.shown.has(message.Ref)
+	whole.SeenBefore = r.shown.has(whole.Ref)
 	r.out.Messages = []view{whole.part(offset, listRoom)}
 	r.out.Next = adviceOnParts(r.out.Messages)
 	return r.out, nil

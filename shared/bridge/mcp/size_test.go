@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"encoding/base64"
+	wire "encoding/json"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -99,7 +100,7 @@ func TestAnyMessageFitsItsRoom(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	text := func() string {
-		return strings.Repeat([]string{"a", "<", "\x00", "🙂", `"`}[random.IntN(5)], []int{0, 30, 256, 5000}[random.IntN(4)])
+		return strings.Repeat([]string{"a", "<", "\x00", "🙂", `"`, `\>&`, "\u2028\u2029\x7f\n"}[random.IntN(7)], []int{0, 30, 256, 5000}[random.IntN(4)])
 	}
 	for range 40 {
 		message := view{GroupName: text(), body: text()}
@@ -113,6 +114,11 @@ func TestAnyMessageFitsItsRoom(t *testing.T) {
 		}
 		for _, room := range []int{leastPartRoom, listRoom} {
 			part := message.part(0, room)
+			text, _ := wire.Marshal(string(encode(part)))
+			structured, _ := wire.Marshal(wire.RawMessage(encode(part)))
+			if sizeOf(part) != len(text)+len(structured) {
+				t.Fatalf("the size is given as %d, and is %d + %d", sizeOf(part), len(text), len(structured))
+			}
 			if sizeOf(part) > room || (*part.Text != message.body && part.NextOffset == 0) {
 				t.Fatalf("%d bytes in a room of %d, and the next part is at %d", sizeOf(part), room, part.NextOffset)
 			}
