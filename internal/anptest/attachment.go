@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/waypost/waypost/shared/anp"
 	"github.com/waypost/waypost/shared/anp/attachment/manifest"
@@ -63,9 +64,11 @@ func (a *Agent) transfer(method, uri, ticket string, content []byte) Reply {
 	response, err := a.Server.Client.Do(request)
 	must(a.t, err)
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	var body strings.Builder
+	body.Grow(int(max(response.ContentLength, 0))) // or a benchmark would time its growth
+	_, err = io.Copy(&body, response.Body)
 	must(a.t, err)
-	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(body)}
+	return Reply{Status: response.StatusCode, Header: response.Header, Body: body.String()}
 }
 
 // Commitment is the body that commits plain content to a slot.
