@@ -15,6 +15,8 @@ type conn struct {
 	db       *sqlite3.Conn
 	prepared map[string]*sqlite3.Stmt
 	err      error
+	// wal is set by gatherWrites.
+	wal *walFile
 }
 
 // busyTimeout is how long a connection waits for another process.
@@ -23,7 +25,7 @@ const busyTimeout = 10 * time.Second
 func openConn(path, pragmas string) (*conn, error) {
 	escaped := strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
 	// modeof gives the write-ahead log the owner and mode of the database.
-	db, err := sqlite3.Open("file:" + escaped + "?modeof=" + escaped)
+	db, err := sqlite3.Open("file:" + escaped + "?vfs=" + gatheringVFS + "&modeof=" + escaped)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +55,7 @@ func (c *conn) transaction(begin string, body func()) error {
 	if c.err == nil {
 		body()
 	}
-	c.exec("COMMIT")
+	c.commit()
 	if !c.db.GetAutocommit() {
 		return errors.Join(c.err, c.db.Exec("ROLLBACK"))
 	}

@@ -107,6 +107,7 @@ func Open(path string, options Options) (*Store, error) {
 	if err := s.space.transaction(w, "BEGIN IMMEDIATE", w.migrate); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), w.close())
 	}
+	w.gatherWrites()
 	s.tally, err = openTally(w, path)
 	if err != nil {
 		return nil, errors.Join(err, w.close())
