@@ -8,8 +8,6 @@
 package anp
 
 import (
-	"slices"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -163,13 +161,13 @@ func (r *Request) parseParams(params []byte) (err error) {
 // Digest is the contentDigest of the request's method, meta and body. It is
 // also the fingerprint that tells a retry from a conflict.
 func (r *Request) Digest() (string, error) {
-	signed, err := canon.Transform(slices.Concat(
-		[]byte(`{"body":`), r.Params.Body, []byte(`,"meta":`), r.Params.Meta,
-		appendString([]byte(`,"method":`), r.Method), []byte("}")))
-	if err != nil {
+	body, bodyErr := canon.Transform(r.Params.Body)
+	meta, metaErr := canon.Transform(r.Params.Meta)
+	if bodyErr != nil || metaErr != nil {
 		return "", InvalidParamsShape.With("the request has no canonical form: a number is out of range")
 	}
-	return contentDigest(signed), nil
+	method := appendString(nil, r.Method)
+	return contentDigest([]byte(`{"body":`), body, []byte(`,"meta":`), meta, []byte(`,"method":`), method, []byte("}")), nil
 }
 
 // Retarget returns the request with another target, and the rest of its meta

@@ -220,7 +220,10 @@ func (s Signer) sign(components, values []string, stamp Stamp) (input, signature
 	return "sig1=" + params, "sig1=:" + base64.StdEncoding.EncodeToString(value) + ":"
 }
 
-func contentDigest(content []byte) string {
-	sum := sha256.Sum256(content)
-	return "sha-256=:" + base64.StdEncoding.EncodeToString(sum[:]) + ":"
+func contentDigest(parts ...[]byte) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		hash.Write(part)
+	}
+	return "sha-256=:" + base64.StdEncoding.EncodeToString(hash.Sum(nil)) + ":"
 }

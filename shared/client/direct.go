@@ -148,11 +148,7 @@ func contentOf(draft Draft) (contentType string, content anp.Content, _ error) {
 }
 
 // bodyOf is the inverse of contentOf.
-func bodyOf(encoded jsontext.Value) ([]byte, error) {
-	var content anp.Content
-	if err := json.Unmarshal(encoded, &content); err != nil {
-		return nil, err
-	}
+func bodyOf(content anp.Content) ([]byte, error) {
 	switch {
 	case content.Text != nil:
 		return []byte(*content.Text), nil

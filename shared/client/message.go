@@ -3,11 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/waypost/waypost/shared/anp"
 	"github.com/waypost/waypost/shared/mailbox/envelope"
 	"github.com/waypost/waypost/shared/mailbox/mailwire"
 )
@@ -132,24 +134,36 @@ func annotate(header envelope.Header) jsontext.Value {
 	return encoded
 }
 
-// headerOfANP reads an ANP body's labels. Other clients do not know the envelope's
-// rules, so a message that breaks them arrives with no labels.
-func headerOfANP(body jsontext.Value) envelope.Header {
-	var labels struct {
-		Conversation string      `json:"conversation_id"`
-		Thread       string      `json:"thread_id"`
-		ReplyTo      string      `json:"reply_to_message_id"`
-		Annotations  annotations `json:"annotations"`
-	}
-	if err := json.Unmarshal(body, &labels); err != nil {
+// anpBody is the body of a direct or a group message. Its labels are left raw, so
+// that a malformed one does not hide the content.
+type anpBody struct {
+	anp.Content
+	Conversation jsontext.Value `json:"conversation_id"`
+	Thread       jsontext.Value `json:"thread_id"`
+}
+
+// header reads the labels. Other clients do not know the envelope's rules, so a
+// message that breaks them arrives with no labels.
+func (b anpBody) header() envelope.Header {
+	var conversation, thread string
+	var annotated annotations
+	err := errors.Join(decodeIfGiven(b.Conversation, &conversation), decodeIfGiven(b.Thread, &thread), decodeIfGiven(b.Annotations, &annotated))
+	if err != nil {
 		return envelope.Header{}
 	}
-	header := labels.Annotations.Waypost
-	header.Thread, header.ReplyTo = cmp.Or(labels.Conversation, labels.Thread), labels.ReplyTo
+	header := annotated.Waypost
+	header.Thread, header.ReplyTo = cmp.Or(conversation, thread), b.ReplyTo
 	if err := header.Check(); err != nil {
 		return envelope.Header{}
 	}
 	return header
+}
+
+func decodeIfGiven(encoded jsontext.Value, into any) error {
+	if encoded == nil {
+		return nil
+	}
+	return json.Unmarshal(encoded, into)
 }
 
 // nameInDID returns the name in a DID of this deployment, or empty.
