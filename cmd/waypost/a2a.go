@@ -30,8 +30,7 @@ const (
 // bridging is one run of waypost a2a.
 type bridging struct {
 	listen, agentURL, tasks string
-	parallel                int
-	lease, grace            *daysFlag
+	flags                   workFlags
 }
 
 func newA2ACommand() *cobra.Command {
@@ -53,15 +52,14 @@ func newA2ACommand() *cobra.Command {
 	cmd.Flags().StringVar(&b.listen, "listen", "", "where to serve A2A clients: a port on loopback, or HOST:PORT")
 	cmd.Flags().StringVar(&b.tasks, "tasks", "", "the folder for the listener's tasks (default: one in WAYPOST_HOME)")
 	cmd.Flags().StringVar(&b.agentURL, "agent", "", "the URL of the A2A agent that answers this agent's messages, or of its card")
-	cmd.Flags().IntVar(&b.parallel, "parallel", 16, "how many messages that agent gets at once")
-	b.lease = addDaysFlag(cmd, "lease", "60s", "how soon a message comes back if this bridge dies; a task may run for longer")
-	b.grace = addDaysFlag(cmd, "grace", "20s", "how long running tasks may go on after a signal to stop")
+	b.flags.add(cmd, "tasks", 16)
 	return s.runs(cmd, b.run)
 }
 
 func (b *bridging) run(cmd *cobra.Command, _ []string, s *session) error {
-	if b.parallel < 1 || b.lease.Duration == 0 {
-		return usageError("--parallel and --lease must be above zero")
+	options, err := b.flags.options(cmd)
+	if err != nil {
+		return err
 	}
 	upstream, err := parseAgentURL(b.agentURL)
 	if err != nil {
@@ -77,7 +75,7 @@ func (b *bridging) run(cmd *cobra.Command, _ []string, s *session) error {
 	}
 	halves, ctx := errgroup.WithContext(cmd.Context())
 	if upstream != nil {
-		halves.Go(func() error { return b.forward(ctx, cmd, agent, upstream) })
+		halves.Go(func() error { return forwardToA2A(ctx, cmd, agent, upstream, options) })
 	}
 	if upstream == nil || b.listen != "" {
 		halves.Go(func() error { return b.serve(ctx, cmd, agent) })
@@ -112,12 +110,10 @@ func listenAddress(address string) string {
 	return net.JoinHostPort(cmp.Or(given.Hostname(), defaultA2AHost), cmp.Or(given.Port(), defaultA2APort))
 }
 
-func (b *bridging) forward(ctx context.Context, cmd *cobra.Command, agent *client.Agent, upstream *url.URL) error {
+func forwardToA2A(ctx context.Context, cmd *cobra.Command, agent *client.Agent, upstream *url.URL, options client.WorkOptions) error {
 	return a2a.Forward(ctx, a2a.ForwardConfig{
 		Agent: agent, URL: upstream, Token: strings.TrimSpace(os.Getenv(a2aAgentTokenVariable)),
-		Work: client.WorkOptions{
-			Parallel: b.parallel, Lease: b.lease.Std(), Grace: cmp.Or(b.grace.Std(), -1), OnError: (&working{cmd: cmd}).tell,
-		},
+		Work:      options,
 		OnConnect: func() { warn(cmd, "the messages of %s go to %s", agent.Name(), upstream.Redacted()) },
 	})
 }

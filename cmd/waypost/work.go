@@ -21,10 +21,10 @@ func init() { commands = append(commands, newWorkCommand) }
 
 // working is one run of waypost work.
 type working struct {
-	options               client.WorkOptions
-	lease, grace, maxTime *daysFlag
-	passKey               bool
-	replyType             string
+	flags            workFlags
+	maxTime          *daysFlag
+	replies, passKey bool
+	replyType        string
 
 	cmd     *cobra.Command
 	agent   *client.Agent
@@ -53,20 +53,20 @@ func newWorkCommand() *cobra.Command {
 		Args:    needs("the command to run, after --"),
 	}, w.run)
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().IntVar(&w.options.Parallel, "parallel", 1, "how many commands to run at once")
-	cmd.Flags().BoolVar(&w.options.Replies, "replies", false, "also take answers, which otherwise stay unread for whoever asked")
+	w.flags.add(cmd, "commands", 1)
+	cmd.Flags().BoolVar(&w.replies, "replies", false, "also take answers, which otherwise stay unread for whoever asked")
 	cmd.Flags().BoolVar(&w.passKey, "pass-key", false, "give the command WAYPOST_KEY and WAYPOST_URL, so that it can act as the agent")
 	cmd.Flags().StringVar(&w.replyType, "type", "", "the media type of the replies")
-	w.lease = addDaysFlag(cmd, "lease", "60s", "how soon a message comes back if this worker dies; a command may run for longer")
-	w.grace = addDaysFlag(cmd, "grace", "20s", "how long running commands may go on after a signal to stop")
 	w.maxTime = addDaysFlag(cmd, "max-time", "", "stop a command that has run for this long, and try its message again")
 	return cmd
 }
 
 func (w *working) run(cmd *cobra.Command, args []string, s *session) error {
-	if w.options.Parallel < 1 || w.lease.Duration == 0 {
-		return usageError("--parallel and --lease must be above zero")
+	options, err := w.flags.options(cmd)
+	if err != nil {
+		return err
 	}
+	options.Replies = w.replies
 	// A mistyped command would otherwise spend the attempts of every message.
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return withHint(exitWith(exitUsage, err), "the command does not go through a shell; for a pipeline, write -- sh -c '…'")
@@ -77,14 +77,13 @@ func (w *working) run(cmd *cobra.Command, args []string, s *session) error {
 		w.environment = append(w.environment,
 			client.KeyVariable+"="+s.agent.ExportKey(), client.URLVariable+"="+s.server.URL(), "WAYPOST_AGENT="+s.agent.Name())
 	}
-	w.options.Lease, w.options.Grace, w.options.OnError = w.lease.Std(), cmp.Or(w.grace.Std(), -1), w.tell
 	if isTerminal(cmd.ErrOrStderr()) {
 		warn(cmd, "%s is waiting for work; Ctrl-C stops it", s.agent.Name())
 	}
 	ending, release := watchSignals(cmd.Context())
 	defer release()
 	w.ending = ending
-	err := s.agent.Work(ending.stopped, w.handle, w.options)
+	err = s.agent.Work(ending.stopped, w.handle, options)
 	return cmp.Or(ending.outcome(), err)
 }
 
@@ -92,17 +91,6 @@ func isSecretVariable(pair string) bool {
 	name, _, _ := strings.Cut(pair, "=")
 	secrets := []string{client.KeyVariable, credentialVariable, webhookSecretVariable, a2aTokenVariable, a2aAgentTokenVariable}
 	return slices.Contains(secrets, strings.ToUpper(name))
-}
-
-func (w *working) tell(message client.Message, err error) {
-	switch {
-	case message.Ref == "":
-		warn(w.cmd, "%v", err)
-	case errors.Is(err, client.ErrPermanent):
-		warn(w.cmd, "%s: %v; `waypost retry %s` has it tried again", message.Ref, err, message.Ref)
-	default:
-		warn(w.cmd, "%s, attempt %d: %v", message.Ref, message.Attempt, err)
-	}
 }
 
 func (w *working) handle(ctx context.Context, message client.Message) (client.Reply, error) {
