@@ -16,9 +16,18 @@ import (
 var commands []func() *cobra.Command
 
 func main() {
+	letHeapGrow(200) // most commands then end before the first collection
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(execute(ctx, newRootCommand()))
+}
+
+// letHeapGrow sets the percentage by which the heap grows between collections, unless
+// the user has. The first collection comes at that percentage of 4 MiB.
+func letHeapGrow(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
 }
 
 func newRootCommand() *cobra.Command {

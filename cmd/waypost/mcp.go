@@ -35,6 +35,7 @@ func newMCPCommand() *cobra.Command {
 			return err
 		}
 		keys, _ := client.DefaultFolder() // without a folder there are no keys to protect
+		letHeapGrow(400)                  // it keeps little, and a long message makes much garbage
 		return mcp.Serve(cmd.Context(), mcp.Config{
 			In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Version: version(),
 			Open: s.openOrRegister, Hint: hintFor, Files: dir, Keys: string(keys),

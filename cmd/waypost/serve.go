@@ -5,7 +5,6 @@ import (
 	"os"
 	"regexp"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -54,9 +53,7 @@ func newServeCommand() *cobra.Command {
 			// Under load the heap may grow by half, not double, before it is collected. At
 			// rest it is so small that a few large messages would start a collection, so
 			// this block raises the threshold. It takes no memory, being never touched.
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50)
-			}
+			letHeapGrow(50)
 			defer runtime.KeepAlive(make([]byte, 48<<20))
 			return running.Wait(cmd.Context())
 		},
