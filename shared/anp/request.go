@@ -161,13 +161,21 @@ func (r *Request) parseParams(params []byte) (err error) {
 // Digest is the contentDigest of the request's method, meta and body. It is
 // also the fingerprint that tells a retry from a conflict.
 func (r *Request) Digest() (string, error) {
-	body, bodyErr := canon.Transform(r.Params.Body)
-	meta, metaErr := canon.Transform(r.Params.Meta)
+	body, bodyErr := canonical(r.Params.Body)
+	meta, metaErr := canonical(r.Params.Meta)
 	if bodyErr != nil || metaErr != nil {
 		return "", InvalidParamsShape.With("the request has no canonical form: a number is out of range")
 	}
 	method := appendString(nil, r.Method)
 	return contentDigest([]byte(`{"body":`), body, []byte(`,"meta":`), meta, []byte(`,"method":`), method, []byte("}")), nil
+}
+
+// canonical saves the copy of a value that is canonical already, such as a body of text alone.
+func canonical(value []byte) ([]byte, error) {
+	if canon.Check(value) == nil {
+		return value, nil
+	}
+	return canon.Transform(value)
 }
 
 // Retarget returns the request with another target, and the rest of its meta
