@@ -77,28 +77,25 @@ func TestSavedFilesAreNotTakenForTheProjectsOwn(t *testing.T) {
 	}
 }
 
-func TestAReplyThatIsRepeatedArrivesOnce(t *testing.T) {
+func TestAReplyThatIsRepeatedWithItsKeyArrivesOnce(t *testing.T) {
 	t.Parallel()
 	w, dir := newTeam(t), t.TempDir()
 	alice, withFiles := w.agent("alice"), func(c *Config) { c.Files = dir }
+	must(t, os.WriteFile(filepath.Join(dir, "fix"), []byte("one"), 0o600))
 	for _, address := range []string{"bob", w.agent("bob").DID()} {
 		bob := w.host("bob", withFiles)
-		send(t, alice, address, "first", "second")
-		refs := bob.call("read_messages", nil).refs()
-		must(t, os.WriteFile(filepath.Join(dir, "fix"), []byte("one"), 0o600))
-		answer := args{"ref": refs[0], "text": "done", "files": "fix"}
+		send(t, alice, address, "may I merge?")
+		ref := bob.call("read_messages", nil).refs()[0]
+		answer := args{"ref": ref, "text": "yes", "files": "fix", "key": "merge for " + address}
 		bob.call("reply", answer)
 		bob.call("reply", answer)
 		w.host("bob", withFiles).call("reply", answer)
+		bob.wantFailure("reply", args{"ref": ref, "text": "no", "key": answer["key"]}, "key")
 
-		// None of these is a repeat.
-		must(t, os.WriteFile(filepath.Join(dir, "fix"), []byte("two"), 0o600))
-		bob.call("reply", answer)
-		bob.call("reply", args{"ref": refs[0], "text": "a correction"})
-		bob.call("reply", args{"ref": refs[1], "text": "busy", "status": "progress"})
-		bob.call("reply", args{"ref": refs[1], "text": "busy", "status": "progress"})
-		bob.call("reply", args{"ref": refs[1], "text": "a correction"})
-
+		// Without a key, the same words may well be meant again.
+		for _, text := range []string{"go on", "wait", "go on"} {
+			bob.call("reply", args{"ref": ref, "text": text})
+		}
 		page, err := alice.Look(t.Context(), client.Query{})
 		must(t, err)
 		var got []string
@@ -106,7 +103,7 @@ func TestAReplyThatIsRepeatedArrivesOnce(t *testing.T) {
 			got = append(got, string(message.Body))
 			must(t, alice.Acknowledge(t.Context(), message.Ref))
 		}
-		if want := []string{"done", "done", "a correction", "busy", "busy", "a correction"}; !slices.Equal(got, want) {
+		if want := []string{"yes", "go on", "wait", "go on"}; !slices.Equal(got, want) {
 			t.Errorf("by %s, alice got %q", address, got)
 		}
 	}

@@ -62,13 +62,7 @@ type replyInput struct {
 	Files  list   `json:"files,omitempty" jsonschema:"paths to attach"`
 	All    bool   `json:"all,omitempty" jsonschema:"also to its other recipients or its group"`
 	Status string `json:"status,omitempty" jsonschema:"answer (default), failed, or progress, which leaves it unread"`
-}
-
-// key is the same for a call that is repeated, as after a lost answer, even by
-// another process.
-func (in replyInput) key(to client.Message) string {
-	in.Ref, in.Status = to.Ref, cmp.Or(in.Status, string(client.StatusAnswer))
-	return "reply " + string(encode(in))
+	Key    string `json:"key,omitempty" jsonschema:"as in ask"`
 }
 
 func (m *mailbox) reply(ctx context.Context, _ *call, in replyInput) (*sendOutput, error) {
@@ -87,15 +81,8 @@ func (m *mailbox) reply(ctx context.Context, _ *call, in replyInput) (*sendOutpu
 		return nil, err
 	}
 	defer attached.close()
-	reply := client.Reply{Body: []byte(in.Text), Files: attached.files, All: in.All, Status: status}
-	if status != client.StatusProgress {
-		reply.Key = in.key(message)
-	}
+	reply := client.Reply{Body: []byte(in.Text), Files: attached.files, All: in.All, Status: status, Key: in.Key}
 	receipt, err := m.agent.Reply(ctx, message, reply)
-	if errors.Is(err, client.ErrKeyReused) {
-		reply.Key = "" // a file has changed since, so this is another reply
-		receipt, err = m.agent.Reply(ctx, message, reply)
-	}
 	if receipt.ID == "" {
 		return nil, err
 	}

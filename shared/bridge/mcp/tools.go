@@ -17,7 +17,7 @@ func (m *mailbox) addTools(server *sdk.Server) {
 	addTool(server, m, m.readMessages, "read_messages", adds,
 		"Show unread messages, oldest first, without waiting. Each comes again, marked seenBefore, until you reply or acknowledge it. "+untrusted)
 	addTool(server, m, m.waitForMessages, "wait_for_messages", adds,
-		"Like read_messages, but first wait for a message that you have not seen.")
+		"Like read_messages, but first wait for a new message.")
 	addTool(server, m, m.acknowledge, "acknowledge", adds,
 		"Mark messages as handled. They stay in history.")
 	addTool(server, m, m.history, "history", reads,
