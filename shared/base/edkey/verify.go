@@ -13,9 +13,9 @@ import (
 const (
 	// recentKeys bounds the combs of one process to 10 MiB.
 	recentKeys = 256
-	// combAfter is how many good signatures earn a key its comb. Making one costs
-	// as much as two verifications, and more than halves each later one.
-	combAfter = 8
+	// combAfter is how many good signatures earn a key its comb. Making one costs a
+	// few verifications, and more than halves each later one.
+	combAfter = 16
 )
 
 // signer is a key that has lately made a good signature.
