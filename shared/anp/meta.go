@@ -102,5 +102,8 @@ func validTarget(object []byte) bool {
 		return false
 	}
 	knownKind := t.Kind == AgentKind || t.Kind == GroupKind || t.Kind == ServiceKind
-	return knownKind && strings.HasPrefix(t.DID, "did:") && len(t.DID) <= MaxDIDBytes
+	return knownKind && IsDID(t.DID) && len(t.DID) <= MaxDIDBytes
 }
+
+// IsDID tells a DID from an agent's name or ID. It does not check that it is well formed.
+func IsDID(address string) bool { return strings.HasPrefix(address, "did:") }

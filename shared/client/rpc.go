@@ -19,7 +19,7 @@ func (c *Client) serviceDID() string { return did.OfHost(c.origin.Host) }
 
 func (a *Agent) signer() anp.Signer { return did.SignerOf(a.DID(), a.key) }
 
-func isDID(address string) bool { return strings.HasPrefix(strings.TrimSpace(address), "did:") }
+func isDID(address string) bool { return anp.IsDID(strings.TrimSpace(address)) }
 
 // didFor returns a DID as it is, and turns the name of an agent here into its DID.
 func (c *Client) didFor(ctx context.Context, address string) (string, error) {

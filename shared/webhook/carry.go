@@ -4,9 +4,9 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/waypost/waypost/shared/anp"
 	"github.com/waypost/waypost/shared/core/audit"
 	"github.com/waypost/waypost/shared/core/inbox"
 	"github.com/waypost/waypost/shared/core/outbox"
@@ -24,7 +24,7 @@ func (s *Service) Owners(ctx context.Context, agents []*registry.Agent) ([]inbox
 		owners[s.DIDs.InboxOf(agent)] = true
 	}
 	err := audit.Each(ctx, s.Store, time.Time{}, func(e audit.Entry) error {
-		if e.Action == receiver.SetMethod && strings.HasPrefix(e.Subject, "did:") {
+		if e.Action == receiver.SetMethod && anp.IsDID(e.Subject) {
 			owners[s.DIDs.Inbox(e.Subject)] = true
 		}
 		return nil

@@ -103,7 +103,7 @@ func (s *service) receive(w http.ResponseWriter, r *http.Request, id string, slo
 func (s Downloads) checkActive(ctx context.Context, holder string, refusal error) error {
 	telemetry.From(ctx).Caller = holder
 	var err error
-	if strings.HasPrefix(holder, "did:") {
+	if anp.IsDID(holder) {
 		err = s.DIDs.CheckPublisher(ctx, holder)
 	} else {
 		err = s.DIDs.CheckOwner(ctx, inbox.OfAgent(holder))

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waypost/waypost/shared/base/overload"
 	"github.com/waypost/waypost/shared/core/quota"
 	"github.com/waypost/waypost/shared/store"
 )
@@ -81,6 +82,8 @@ func (b *Inboxes) deliverTogether(ctx context.Context, sends []Send, writes []st
 	return nil
 }
 
+var errJustExpired = overload.New("an earlier send of this message has just expired")
+
 // knownReceipts returns the receipts of the first sends, up to one that has none.
 func (b *Inboxes) knownReceipts(ctx context.Context, sends []Send) (receipts [][]byte, _ error) {
 	const readsAtOnce = 16
@@ -103,7 +106,7 @@ func (b *Inboxes) knownReceipts(ctx context.Context, sends []Send) (receipts [][
 		receipts = append(receipts, record.Value)
 	}
 	if len(receipts) == 0 {
-		return nil, store.ErrBusy // the first has just expired
+		return nil, errJustExpired
 	}
 	return receipts, nil
 }

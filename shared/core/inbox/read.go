@@ -11,8 +11,19 @@ import (
 
 // Head returns the position of the last message that an owner was ever sent.
 func (b *Inboxes) Head(ctx context.Context, owner Owner) (uint64, error) {
-	box, err := b.Store.Inbox(ctx, owner.Inbox())
+	return b.WatchedHead(ctx, owner.Inbox())
+}
+
+// WatchedHead is Head for a watcher, whose inbox may be a queue and have no owner.
+func (b *Inboxes) WatchedHead(ctx context.Context, inbox string) (uint64, error) {
+	box, err := b.Store.Inbox(ctx, inbox)
 	return box.Head, err
+}
+
+// ReadWatched is Read for a watcher. It waits for no caller's share of memory, since
+// no request does the reading.
+func (b *Inboxes) ReadWatched(ctx context.Context, inbox string, after uint64, limit store.Limit) (store.Page, error) {
+	return b.Store.Read(ctx, inbox, after, limit)
 }
 
 // Heads is store.Store.Heads for the inboxes of some owners.

@@ -99,11 +99,11 @@ func (b *Batch) Bound(n int) {
 // Fill reads what follows b.After in the watcher's inbox, and returns the head.
 func (b *Batch) Fill(ctx context.Context, inboxes *inbox.Inboxes, limit store.Limit, headOnly bool) (head uint64, err error) {
 	if headOnly {
-		box, err := inboxes.Store.Inbox(ctx, b.Watcher.Inbox)
-		b.Through = max(b.After, box.Head)
-		return box.Head, err
+		head, err := inboxes.WatchedHead(ctx, b.Watcher.Inbox)
+		b.Through = max(b.After, head)
+		return head, err
 	}
-	page, err := inboxes.Store.Read(ctx, b.Watcher.Inbox, b.After, limit)
+	page, err := inboxes.ReadWatched(ctx, b.Watcher.Inbox, b.After, limit)
 	b.Entries, b.Gap, b.Through = page.Entries, page.Gap, page.Next
 	return page.Head, err
 }

@@ -155,7 +155,7 @@ type revival struct {
 }
 
 func (w Watcher) readyRow(ctx context.Context, inboxes *inbox.Inboxes) (*revival, error) {
-	box, err := inboxes.Store.Inbox(ctx, w.Inbox) // first, as in Status
+	head, err := inboxes.WatchedHead(ctx, w.Inbox) // first, as in Status
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func (w Watcher) readyRow(ctx context.Context, inboxes *inbox.Inboxes) (*revival
 		return nil, err
 	}
 	v := &revival{watcher: w, record: records[0], parked: records[1], behind: records[0].Found() || records[1].Found()}
-	v.row = row{After: box.Head, Since: inboxes.Now().UnixMilli()}
+	v.row = row{After: head, Since: inboxes.Now().UnixMilli()}
 	switch {
 	case v.parked.Found():
 		letter, err := letters.Decode(v.parked)

@@ -53,7 +53,7 @@ func (w Watcher) reroutePage(ctx context.Context, inboxes *inbox.Inboxes, to fun
 	if err != nil || !ready.behind {
 		return false, err
 	}
-	page, err := inboxes.Store.Read(ctx, w.Inbox, ready.row.After, rerouteLimit)
+	page, err := inboxes.ReadWatched(ctx, w.Inbox, ready.row.After, rerouteLimit)
 	if err != nil || len(page.Entries) == 0 {
 		return false, err
 	}

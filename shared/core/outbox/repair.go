@@ -21,7 +21,7 @@ func (w Watcher) Repair(ctx context.Context, inboxes *inbox.Inboxes) (repaired b
 		return false, err
 	}
 	head := status.After
-	page, err := inboxes.Store.Read(ctx, w.Inbox, head-min(head, lookBack), store.Limit{Entries: 1})
+	page, err := inboxes.ReadWatched(ctx, w.Inbox, head-min(head, lookBack), store.Limit{Entries: 1})
 	if err != nil {
 		return false, err
 	}

@@ -88,7 +88,7 @@ func (w Watcher) unwatch() store.Edit {
 // past an entry that has yet to be pushed.
 func (w Watcher) Status(ctx context.Context, inboxes *inbox.Inboxes) (Delivery, error) {
 	// The head comes first: an append between the two reads then shows as a row.
-	box, err := inboxes.Store.Inbox(ctx, w.Inbox)
+	head, err := inboxes.WatchedHead(ctx, w.Inbox)
 	if err != nil {
 		return Delivery{}, err
 	}
@@ -102,7 +102,7 @@ func (w Watcher) Status(ctx context.Context, inboxes *inbox.Inboxes) (Delivery, 
 	case records[1].Found():
 		return letters.Decode(records[1])
 	}
-	return Delivery{ID: w.id(), Watcher: w, State: Delivered, After: box.Head}, nil
+	return Delivery{ID: w.id(), Watcher: w, State: Delivered, After: head}, nil
 }
 
 // row is the value of an outbox row. Its times are Unix milliseconds of the

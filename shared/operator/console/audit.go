@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/waypost/waypost/shared/anp"
 	"github.com/waypost/waypost/shared/core/audit"
 	"github.com/waypost/waypost/shared/operator"
 )
@@ -49,7 +49,7 @@ func (c *Console) auditPage(r *http.Request) (page, error) {
 // shortName stands in for the DID of one of the deployment's agents. Any other
 // text stays as it is, and so does a DID that cannot be looked up.
 func (c *Console) shortName(ctx context.Context, text string) string {
-	if !strings.HasPrefix(text, "did:") {
+	if !anp.IsDID(text) {
 		return text
 	}
 	agent, err := c.operator.FindAgent(ctx, text)
