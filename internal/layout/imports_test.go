@@ -70,7 +70,7 @@ func checkImport(from, imported string) error {
 	case top(from) == top(to):
 		return nil
 	case top(from) == "client" && !isWireOrBase(to):
-		return errors.New("the SDK imports only wire forms and base")
+		return errors.New("the SDK imports only base and what wireForms lists")
 	case top(from) == "bridge" && top(to) != "client" && top(to) != "base":
 		return errors.New("a bridge is built on the SDK and base alone")
 	case layerOf(to) <= layerOf(from):
