@@ -31,7 +31,7 @@ const (
 	attrAccepted  = "at"       // of an entry or a progress: Unix milliseconds of the message's acceptance
 	attrNext      = "next"     // of a progress: how much of the plan is carried out
 	attrParts     = "parts"    // of a progress: the items in its plan, or 0 when done
-	attrMoved     = "moved"    // of a progress: Unix milliseconds of the last step
+	attrMoved     = "moved"    // of a progress: Unix milliseconds of the last leg or takeover
 )
 
 // sortPrefix starts every sk, since DynamoDB refuses an empty key.

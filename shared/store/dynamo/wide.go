@@ -79,6 +79,10 @@ func (it item) progress(id string) progress {
 func (p *progress) save(l leg, now time.Time) action {
 	unchanged := atVersion(p.version)
 	p.version, p.moved, p.landed = newVersion(), time.Now(), l.landed
+	return action{op: store.OpPut, item: p.item(now), when: unchanged}
+}
+
+func (p progress) item(now time.Time) item {
 	it := newItem(progressKey(p.id))
 	it[attrVersion], it[attrMoved] = number(p.version), number(p.moved.UnixMilli())
 	it[attrSize], it[attrParts], it[attrNext] = number(p.size), number(p.parts), number(p.next)
@@ -88,7 +92,7 @@ func (p *progress) save(l leg, now time.Time) action {
 	if p.parts > 0 {
 		delete(it, attrTTL)
 	}
-	return action{op: store.OpPut, item: it, when: unchanged}
+	return it
 }
 
 // begin makes the first leg of a wide send, in at most room items.
@@ -214,6 +218,9 @@ func (s *Store) takeOver(ctx context.Context, p progress) (err error) {
 	if time.Since(p.moved).Abs() < stallAfter {
 		return errContended
 	}
+	if err := s.claim(ctx, p); err != nil {
+		return err
+	}
 	if err := s.confirm(ctx, p.landed); err != nil {
 		return err
 	}
@@ -222,6 +229,17 @@ func (s *Store) takeOver(ctx context.Context, p progress) (err error) {
 		return err
 	}
 	return s.finishLegs(ctx, p)
+}
+
+// claim picks one of the requests that found a send stalled, and returns
+// errContended to the others. If they all went on, their legs would cancel each
+// other for as long as more kept coming. It renews only the time, so the leg of
+// a request that is merely slow still applies.
+func (s *Store) claim(ctx context.Context, p progress) error {
+	stalled := atVersion(p.version).and("moved = :moved", item{":moved": number(p.moved.UnixMilli())})
+	p.moved = time.Now()
+	_, err := s.write(ctx, []action{{op: store.OpPut, item: p.item(s.now()), when: stalled}})
+	return err
 }
 
 // settleAll settles the holder of each item.
