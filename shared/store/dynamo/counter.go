@@ -126,7 +126,7 @@ func (it item) landed() landed { return landed(it.positions(attrLanded)) }
 
 func (it item) setLanded(positions landed) { it.setPositions(attrLanded, item(positions)) }
 
-// confirm returns errContended until a committed transaction shows in all of its
+// confirm returns errHalfVisible until a committed transaction shows in all of its
 // counters (rule 5). Heads only grow, so plain reads prove it. A transactional
 // read would prove no more, and a busy inbox could starve it.
 func (s *Store) confirm(ctx context.Context, positions landed) error {
@@ -140,7 +140,7 @@ func (s *Store) confirm(ctx context.Context, positions landed) error {
 	}
 	for inbox := range positions {
 		if found[counterKey(inbox)].position(attrHead) < item(positions).position(inbox) {
-			return errContended
+			return errHalfVisible
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ const (
 	attrPartition = "pk"
 	attrSort      = "sk"
 	attrTTL       = "ttl"      // Unix seconds after which DynamoDB may delete the item
-	attrVersion   = "ver"      // random for each put
+	attrVersion   = "ver"      // random for each put, except the claim of a stalled send
 	attrExpires   = "ends"     // Unix milliseconds of the logical expiry
 	attrValue     = "val"      // a record's value, a message, or part of a plan
 	attrHolder    = "holder"   // the wide send that wrote the item, and holds it until done

@@ -32,6 +32,9 @@ const (
 // reading may work.
 var errContended = errors.New("another request is in the way")
 
+// errHalfVisible is the errContended of a reading that shows only part of a transaction.
+var errHalfVisible = fmt.Errorf("%w: part of a transaction does not show yet", errContended)
+
 // retryContended repeats step while it returns errContended. After window it gives up
 // with ErrBusy.
 func retryContended(ctx context.Context, window time.Duration, step func() error) error {

@@ -2,7 +2,6 @@ package dynamo
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -91,21 +90,27 @@ func (s *Store) Skip(ctx context.Context, prefix string, floor uint64) error {
 	if err := retryContended(ctx, retryWindow, func() error { return s.raiseFloor(ctx, counterPrefix+prefix, floor) }); err != nil {
 		return err
 	}
-	return s.scan(ctx, []string{counterPrefix + prefix, progressPrefix}, func(page []item) error {
+	var sends []string
+	err := s.scan(ctx, []string{counterPrefix + prefix, progressPrefix}, func(page []item) error {
 		var group errgroup.Group
 		group.SetLimit(maxParallel)
 		for _, it := range page {
 			pk := it.text(attrPartition)
+			if id, isSend := strings.CutPrefix(pk, progressPrefix); isSend {
+				sends = append(sends, id)
+				continue
+			}
+			inbox := strings.TrimPrefix(pk, counterPrefix)
 			group.Go(func() error {
-				if id, isSend := strings.CutPrefix(pk, progressPrefix); isSend {
-					return s.endSend(ctx, id)
-				}
-				inbox := strings.TrimPrefix(pk, counterPrefix)
 				return retryContended(ctx, wideRetryWindow, func() error { return s.skipInbox(ctx, inbox, floor) })
 			})
 		}
 		return group.Wait()
 	})
+	if err != nil {
+		return err
+	}
+	return s.endSends(ctx, sends)
 }
 
 func (s *Store) skipInbox(ctx context.Context, inbox string, floor uint64) error {
@@ -117,19 +122,4 @@ func (s *Store) skipInbox(ctx context.Context, inbox string, floor uint64) error
 	c.head = max(c.head, floor)
 	_, err = s.write(ctx, []action{c.save()})
 	return err
-}
-
-// endSend finishes a wide send in a restored table. With no other writer, one
-// that cannot be finished lacks part of a transaction for good. It is given up,
-// which frees its inboxes.
-func (s *Store) endSend(ctx context.Context, id string) error {
-	err := retryContended(ctx, wideRetryWindow, func() error { return s.await(ctx, id, finishKey(id)) })
-	if !errors.Is(err, store.ErrBusy) {
-		return err
-	}
-	writes := []store.Write{store.Delete(progressKey(id))}
-	for part := range maxPlanParts {
-		writes = append(writes, store.Delete(planKey(id, part)))
-	}
-	return store.Apply(ctx, s, writes...)
 }

@@ -234,7 +234,8 @@ func (s *Store) takeOver(ctx context.Context, p progress) (err error) {
 // claim picks one of the requests that found a send stalled, and returns
 // errContended to the others. If they all went on, their legs would cancel each
 // other for as long as more kept coming. It renews only the time, so the leg of
-// a request that is merely slow still applies.
+// a request that is merely slow still applies. A claim whose answer is lost may
+// count as won when it was not, which costs only a cancelled leg (rule 4).
 func (s *Store) claim(ctx context.Context, p progress) error {
 	stalled := atVersion(p.version).and("moved = :moved", item{":moved": number(p.moved.UnixMilli())})
 	p.moved = time.Now()
@@ -291,7 +292,7 @@ func (s *Store) readPlan(ctx context.Context, p progress) ([]store.Target, error
 			return nil, err
 		}
 		if it == nil {
-			return nil, fmt.Errorf("%w: a wide send is just beginning or ending", errContended)
+			return nil, errHalfVisible // the send is just beginning or ending
 		}
 		encoded = append(encoded, it.bytes(attrValue)...)
 	}
