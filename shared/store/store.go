@@ -74,6 +74,11 @@ type Store interface {
 	// with this key, and removes the row. A missing row is not an error.
 	Finish(ctx context.Context, row Key) error
 
+	// Recover ends every append that restored data holds unfinished, so that no head
+	// moves by itself afterwards. It comes before any other use of that data, with
+	// no other writer running, and is safe to repeat.
+	Recover(ctx context.Context) error
+
 	// Skip raises the head of every inbox whose name has the prefix to at least
 	// floor, leaving a gap. That goes for missing inboxes too, which read as
 	// being at the floor and start there. It is for restores, with no other

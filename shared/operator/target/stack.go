@@ -82,7 +82,7 @@ func FindStack(ctx context.Context, env Env, name string) (*Stack, error) {
 	return connect("the AWS stack "+name, env.process(chosen), account)
 }
 
-// OpenTable opens a table that holds Waypost's data and that no stack uses yet.
+// OpenTable opens a restored table that no stack uses yet, and ends its unfinished sends.
 // All else about the deployment is as chosen says, and its data learns moreHosts.
 func OpenTable(ctx context.Context, env Env, chosen settings.Settings, table string, moreHosts []string) (*Stack, error) {
 	account, err := config.LoadDefaultConfig(ctx)
@@ -101,7 +101,13 @@ func OpenTable(ctx context.Context, env Env, chosen settings.Settings, table str
 	if !format.Found() {
 		return nil, fmt.Errorf("the table %s %w", table, ErrNoData)
 	}
-	if err := stack.upgrade(ctx, moreHosts); err != nil {
+	if err := stack.services.CheckFormat(ctx); err != nil {
+		return nil, err
+	}
+	if err := stack.services.Store.Recover(ctx); err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, stack.services, moreHosts); err != nil {
 		return nil, err
 	}
 	return stack, nil
@@ -124,14 +130,10 @@ func (s *Stack) Open(ctx context.Context) error {
 	if older {
 		return fmt.Errorf("%s %w", s, ErrOlderRelease)
 	}
-	return s.upgrade(ctx, nil)
-}
-
-func (s *Stack) upgrade(ctx context.Context, moreHosts []string) error {
 	if err := s.services.CheckFormat(ctx); err != nil {
 		return err
 	}
-	return migrate(ctx, s.services, moreHosts)
+	return migrate(ctx, s.services, nil)
 }
 
 func (s *Stack) String() string { return s.name }

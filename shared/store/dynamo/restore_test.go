@@ -42,6 +42,7 @@ func checkRestoreAfter(t *testing.T, tear script, raised string) {
 		w.Wait()
 
 		s := w.sim.Store(time.Now)
+		w.must(s.Recover(w.Context()))
 		w.must(s.Skip(w.Context(), raised, 1000))
 		w.drain()
 		w.send("next", inboxes...)
@@ -102,7 +103,7 @@ func TestARestoreFinishesASendThatIsWhole(t *testing.T) {
 		w.sim.Intercept(followScripts)
 		w.start(sending("abandoned", wide...), dying)
 		s := w.sim.Store(time.Now)
-		w.must(s.Skip(w.Context(), "r:", 1000))
+		w.must(s.Recover(w.Context()))
 		for _, inbox := range []string{early, late} {
 			if last := lastMessage(w, s, inbox); last != "abandoned" {
 				w.Errorf("%s has %q", inbox, last)
@@ -126,7 +127,7 @@ func TestARestoreFinishesASendThatWaitsBehindATornOne(t *testing.T) {
 			}
 		})
 		s := w.sim.Store(time.Now)
-		w.must(s.Skip(w.Context(), "r:", 1000))
+		w.must(s.Recover(w.Context()))
 		if last := lastMessage(w, s, inboxes[99]); last != "whole" {
 			w.Errorf("the last recipient has %q", last)
 		}
@@ -143,11 +144,11 @@ func TestAThrottledRestoreGivesUpNoSend(t *testing.T) {
 
 				w.sim.Intercept(throttling(prefix, time.Now().Add(11*time.Second)))
 				s := w.sim.Store(time.Now)
-				if err := s.Skip(w.Context(), "r:", 1000); !errors.Is(err, store.ErrBusy) {
+				if err := s.Recover(w.Context()); !errors.Is(err, store.ErrBusy) {
 					w.Errorf("the throttled restore gave %v", err)
 				}
 				w.sim.Intercept(nil)
-				w.must(s.Skip(w.Context(), "r:", 1000))
+				w.must(s.Recover(w.Context()))
 				if last := lastMessage(w, s, late); last != "abandoned" {
 					w.Errorf("the last recipient has %q", last)
 				}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost/waypost/shared/store"
 )
@@ -38,6 +39,26 @@ func (s *Store) Armed(ctx context.Context) (map[string][]string, error) {
 		return nil
 	})
 	return armed, err
+}
+
+// namesUnder returns what follows prefix in each partition that has it.
+func (s *Store) namesUnder(ctx context.Context, prefix string) (names []string, _ error) {
+	err := s.scan(ctx, []string{prefix}, func(page []item) error {
+		for _, it := range page {
+			names = append(names, strings.TrimPrefix(it.text(attrPartition), prefix))
+		}
+		return nil
+	})
+	return names, err
+}
+
+func inParallel(names []string, do func(name string) error) error {
+	var group errgroup.Group
+	group.SetLimit(maxParallel)
+	for _, name := range names {
+		group.Go(func() error { return do(name) })
+	}
+	return group.Wait()
 }
 
 // scan visits, a page at a time, the items whose partitions have one of the prefixes.

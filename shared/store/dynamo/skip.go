@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/waypost/waypost/shared/store"
 )
 
@@ -83,34 +81,18 @@ func (s *Store) raiseFloor(ctx context.Context, prefix string, floor uint64) err
 	return err
 }
 
-// Skip implements store.Store. It scans the whole table, and ends each wide send
-// that it meets, whatever its inboxes.
+// Skip implements store.Store. It scans the whole table.
 func (s *Store) Skip(ctx context.Context, prefix string, floor uint64) error {
-	// The floor comes first, since finishing a send below may make inboxes.
 	if err := retryContended(ctx, retryWindow, func() error { return s.raiseFloor(ctx, counterPrefix+prefix, floor) }); err != nil {
 		return err
 	}
-	var sends []string
-	err := s.scan(ctx, []string{counterPrefix + prefix, progressPrefix}, func(page []item) error {
-		var group errgroup.Group
-		group.SetLimit(maxParallel)
-		for _, it := range page {
-			pk := it.text(attrPartition)
-			if id, isSend := strings.CutPrefix(pk, progressPrefix); isSend {
-				sends = append(sends, id)
-				continue
-			}
-			inbox := strings.TrimPrefix(pk, counterPrefix)
-			group.Go(func() error {
-				return retryContended(ctx, wideRetryWindow, func() error { return s.skipInbox(ctx, inbox, floor) })
-			})
-		}
-		return group.Wait()
-	})
+	names, err := s.namesUnder(ctx, counterPrefix+prefix)
 	if err != nil {
 		return err
 	}
-	return s.endSends(ctx, sends)
+	return inParallel(names, func(rest string) error {
+		return retryContended(ctx, wideRetryWindow, func() error { return s.skipInbox(ctx, prefix+rest, floor) })
+	})
 }
 
 func (s *Store) skipInbox(ctx context.Context, inbox string, floor uint64) error {

@@ -292,7 +292,7 @@ func (s *Store) readPlan(ctx context.Context, p progress) ([]store.Target, error
 			return nil, err
 		}
 		if it == nil {
-			return nil, errHalfVisible // the send is just beginning or ending
+			return nil, errHalfVisible // the send is just beginning or ending, or is torn
 		}
 		encoded = append(encoded, it.bytes(attrValue)...)
 	}

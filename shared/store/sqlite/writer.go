@@ -54,6 +54,9 @@ func (s *Store) Finish(ctx context.Context, row store.Key) error {
 	return store.Apply(ctx, s, store.Delete(row))
 }
 
+// Recover implements store.Store. No append here is ever unfinished.
+func (s *Store) Recover(context.Context) error { return nil }
+
 // submit waits for the outcome even if ctx ends meanwhile: it is moments away.
 func (s *Store) submit(ctx context.Context, apply func(*batch) error) error {
 	if err := ctx.Err(); err != nil {

@@ -4,33 +4,29 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/waypost/waypost/shared/store"
 )
 
-// endSends ends the wide sends of a restored table. It first gives up those that
-// are torn: they lack part of a transaction for good. That frees their inboxes for
-// the whole ones, which may be waiting behind them, and are never given up.
-func (s *Store) endSends(ctx context.Context, ids []string) error {
-	if err := forEachSend(ctx, ids, s.giveUpIfTorn); err != nil {
+// Recover implements store.Store. It first gives up the wide sends that are torn,
+// which means that they lack part of a transaction for good. That frees their
+// inboxes for the whole sends, which may be waiting behind them. A whole send is
+// never given up.
+func (s *Store) Recover(ctx context.Context) error {
+	ids, err := s.namesUnder(ctx, progressPrefix)
+	if err != nil {
 		return err
 	}
-	return forEachSend(ctx, ids, func(ctx context.Context, id string) error {
+	if err := inParallel(ids, func(id string) error { return s.giveUpIfTorn(ctx, id) }); err != nil {
+		return err
+	}
+	return inParallel(ids, func(id string) error {
 		return retryContended(ctx, wideRetryWindow, func() error { return s.await(ctx, id, finishKey(id)) })
 	})
 }
 
-func forEachSend(ctx context.Context, ids []string, do func(context.Context, string) error) error {
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for _, id := range ids {
-		group.Go(func() error { return do(ctx, id) })
-	}
-	return group.Wait()
-}
-
 func (s *Store) giveUpIfTorn(ctx context.Context, id string) error {
+	// The retries outlast a throttle, or the last write of a restore that was cut
+	// short. They end in ErrBusy whatever the cause, so the last check tells which.
 	var lastCheck error
 	err := retryContended(ctx, retryWindow, func() error {
 		lastCheck = s.checkWhole(ctx, id)
