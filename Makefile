@@ -19,7 +19,7 @@ test:
 	go test ./...
 
 # The packages whose goroutines share memory. The detector needs cgo, and so a C compiler.
-RACE ?= ./shared/base/budget ./shared/base/edkey ./shared/core/... ./shared/store/sqlite ./shared/anp/did ./shared/socket/... \
+RACE ?= ./shared/base/budget ./shared/base/edkey ./shared/core/... ./shared/store/sqlite ./shared/store/dynamo ./shared/anp/did ./shared/socket/... \
 	./shared/mailbox/... ./shared/client ./shared/embedded/... ./shared/bridge/...
 race:
 	CGO_ENABLED=1 go test -race $(RACE)
