@@ -53,16 +53,15 @@ func TestALeaseIsRenewedOrPassesOn(t *testing.T) {
 	alice := register(t, home, "alice")
 	asker := golang.connect(t, home.URL, alice)
 	var survivors []driver
+	renewals := make([]atomic.Int64, len(scripted))
 	for i, language := range scripted {
 		bob := register(t, home, "bob")
-		renewals := &atomic.Int64{}
 		counting := proxy(t, home, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			body, _ := io.ReadAll(r.Body) // the server refuses one that is cut short
-			renewals.Add(int64(bytes.Count(body, []byte(`"action":"renew"`))))
+			renewals[i].Add(int64(bytes.Count(body, []byte(`"action":"renew"`))))
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			server.ServeHTTP(w, r)
 		})
-		defer func() { equal(t, "whether the lease was renewed", renewals.Load() > 0, true) }()
 		doomed, other := language.connect(t, home.URL, bob), scripted[1-i].connect(t, counting, bob)
 		asker.do(command{Op: "send", To: []string{bob.Name()}, Body: []byte("slow"), WantsReply: true})
 		doomed.do(command{Op: "work", LeaseMs: 2000})
@@ -74,9 +73,10 @@ func TestALeaseIsRenewedOrPassesOn(t *testing.T) {
 	for _, survivor := range survivors {
 		survivor.waitUntilHandled(1)
 	}
-	for _, survivor := range survivors {
+	for i, survivor := range survivors {
 		// A stop waits for the job.
 		equal(t, "what the survivor ran", survivor.do(command{Op: "stop"}).Texts, []string{"slow"})
+		equal(t, "whether the lease was renewed", renewals[i].Load() > 0, true)
 		equal(t, "the state", survivor.do(command{Op: "history"}).Messages[0].State, "handled")
 	}
 	equal(t, "the answers", bodies(asker.unread()), []string{"re: slow", "re: slow"})
