@@ -10,7 +10,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost/waypost/shared/store"
 )
@@ -99,24 +98,19 @@ func (c counter) wantedFor() time.Duration {
 // markWanted asks narrow sends to leave the counters alone for a moment. It is only a
 // hint, so a mark that cannot be written is dropped.
 func (s *Store) markWanted(ctx context.Context, destinations []destination) {
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for _, c := range destinations {
+	_ = inParallel(destinations, func(c destination) error {
 		if c.version == 0 || c.wantedFor() > wantFor/2 {
-			continue
+			return nil
 		}
-		group.Go(func() error {
-			return retryContended(ctx, wantFor/3, func() error {
-				_, _, err := call(ctx, s.timeout, s.client.UpdateItem, &dynamodb.UpdateItemInput{
-					TableName: s.table, Key: newItem(counterKey(c.inbox)), UpdateExpression: aws.String("SET wanted = :until"),
-					ExpressionAttributeValues: item{":until": number(time.Now().Add(wantFor).UnixMilli())},
-				})
-				_, err = cancellation(err)
-				return err
+		return retryContended(ctx, wantFor/3, func() error {
+			_, _, err := call(ctx, s.timeout, s.client.UpdateItem, &dynamodb.UpdateItemInput{
+				TableName: s.table, Key: newItem(counterKey(c.inbox)), UpdateExpression: aws.String("SET wanted = :until"),
+				ExpressionAttributeValues: item{":until": number(time.Now().Add(wantFor).UnixMilli())},
 			})
+			_, err = cancellation(err)
+			return err
 		})
-	}
-	_ = group.Wait()
+	})
 }
 
 // landed is the position that one transaction took in each of its inboxes.

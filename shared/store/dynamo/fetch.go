@@ -21,6 +21,16 @@ const (
 	maxParallel = 16
 )
 
+// inParallel calls do for every value, even after a failure, and returns the first error.
+func inParallel[T any](values []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(maxParallel)
+	for _, value := range values {
+		group.Go(func() error { return do(value) })
+	}
+	return group.Wait()
+}
+
 // get reads one item. Like getAll and query, it shows an item's old value while
 // a committed transaction is still being applied to it.
 func (s *Store) get(ctx context.Context, key store.Key) (item, error) {
@@ -40,20 +50,17 @@ func (s *Store) getAll(ctx context.Context, keys []store.Key) (map[store.Key]ite
 		return found, err
 	}
 	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for batch := range slices.Chunk(keys, maxItems) {
-		group.Go(func() error {
-			items, err := s.getBatch(ctx, batch)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, it := range items {
-				found[it.key()] = it
-			}
-			return err
-		})
-	}
-	return found, group.Wait()
+	batches := slices.Collect(slices.Chunk(keys, maxItems))
+	err := inParallel(batches, func(batch []store.Key) error {
+		items, err := s.getBatch(ctx, batch)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, it := range items {
+			found[it.key()] = it
+		}
+		return err
+	})
+	return found, err
 }
 
 func (s *Store) getBatch(ctx context.Context, keys []store.Key) (items []item, err error) {

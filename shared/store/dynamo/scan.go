@@ -7,7 +7,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost/waypost/shared/store"
 )
@@ -50,15 +49,6 @@ func (s *Store) namesUnder(ctx context.Context, prefix string) (names []string, 
 		return nil
 	})
 	return names, err
-}
-
-func inParallel(names []string, do func(name string) error) error {
-	var group errgroup.Group
-	group.SetLimit(maxParallel)
-	for _, name := range names {
-		group.Go(func() error { return do(name) })
-	}
-	return group.Wait()
 }
 
 // scan visits, a page at a time, the items whose partitions have one of the prefixes.
