@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/waypost/waypost/shared/anp"
 	"github.com/waypost/waypost/shared/anp/attachment/manifest"
 	"github.com/waypost/waypost/shared/anp/did"
@@ -157,14 +155,12 @@ func (a *Agent) openSent(ctx context.Context, sent *anp.Request) (Message, error
 	}
 	from, to := a.client.hosts.Current(sent.Meta.SenderDID), a.client.hosts.Current(sent.Meta.Target.DID)
 	message := Message{ID: sent.Meta.MessageID, From: from, To: []string{to}, ContentType: sent.Meta.ContentType}
-	var decoded anpBody
-	decodeErr := json.Unmarshal(sent.Params.Body, &decoded)
-	body, err := bodyOf(decoded.Content)
-	if decodeErr != nil || err != nil {
+	body, header, err := decodeANPBody(sent.Params.Body)
+	if err != nil {
 		return Message{}, unreadable("from %s, whose content is malformed", message.From)
 	}
 	message.Body = body
-	message.label(decoded.header())
+	message.label(header)
 	// A manifest that does not parse stays in the body, as the JSON that it is.
 	if strings.HasPrefix(message.ContentType, anp.ManifestType) {
 		listed, err := manifest.Parse(message.Body)

@@ -142,6 +142,18 @@ type anpBody struct {
 	Thread       jsontext.Value `json:"thread_id"`
 }
 
+func decodeANPBody(encoded jsontext.Value) ([]byte, envelope.Header, error) {
+	var decoded anpBody
+	if err := json.Unmarshal(encoded, &decoded); err != nil {
+		return nil, envelope.Header{}, err
+	}
+	body, err := bodyOf(decoded.Content)
+	if err != nil {
+		return nil, envelope.Header{}, err
+	}
+	return body, decoded.header(), nil
+}
+
 // header reads the labels. Other clients do not know the envelope's rules, so a
 // message that breaks them arrives with no labels.
 func (b anpBody) header() envelope.Header {
