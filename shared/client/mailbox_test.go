@@ -338,3 +338,26 @@ func TestAKeyLineIsTheWholeIdentity(t *testing.T) {
 		wantError(t, err, client.ErrInvalid)
 	}
 }
+
+func TestAnAgentComesFromTheEnvironment(t *testing.T) {
+	p, other := startPair(t), startPair(t)
+	send(t, p.alice, "bob", "hello")
+	t.Setenv(client.KeyVariable, p.bob.ExportKey())
+	for _, url := range []string{"", p.URL.String() + "\n"} {
+		t.Setenv(client.URLVariable, url)
+		bob, err := client.FromEnv(t.Context(), client.Options{})
+		must(t, err)
+		unread(t, bob, client.Query{}, "hello")
+		bob.Client().Close()
+	}
+
+	t.Setenv(client.URLVariable, other.URL.String())
+	_, err := client.FromEnv(t.Context(), client.Options{})
+	wantError(t, err, client.ErrRegistryChanged)
+
+	for _, wrong := range []string{"", testbed.Credential} {
+		t.Setenv(client.KeyVariable, wrong)
+		_, err := client.FromEnv(t.Context(), client.Options{})
+		wantError(t, err, client.ErrInvalid)
+	}
+}
