@@ -72,10 +72,10 @@ func (a *Agent) Request(method string, meta anp.Meta, body any) *anp.Request {
 		meta.OperationID = rand.Text()
 	}
 	request, err := anp.NewRequest(rand.Text(), method, meta, body)
-	if err == nil {
-		err = request.Sign(a.Signer, anp.NewStamp(a.Server.Now()))
-	}
 	if err != nil {
+		panic(err)
+	}
+	if err := request.Sign(a.Signer, anp.NewStamp(a.Server.Now())); err != nil {
 		panic(err)
 	}
 	return request

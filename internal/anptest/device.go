@@ -92,10 +92,11 @@ func (d *Device) Bundle() bundle.Bundle {
 // Publish signs and publishes a bundle, with any one-time prekeys.
 func (d *Device) Publish(b bundle.Bundle, oneTime ...bundle.Key) (published bundle.Published, _ error) {
 	signed, err := anp.SignObject(b, d.Signer, d.Owner.Server.Now(), anp.Multibase)
-	if err == nil {
-		meta := anp.Meta{Target: ServiceAt(d.Owner.Server.URL.Host)}
-		err = d.Call(d.Request(bundle.Publish, meta, bundle.PublishBody{Bundle: signed, OneTime: oneTime}), &published)
+	if err != nil {
+		return published, err
 	}
+	meta := anp.Meta{Target: ServiceAt(d.Owner.Server.URL.Host)}
+	err = d.Call(d.Request(bundle.Publish, meta, bundle.PublishBody{Bundle: signed, OneTime: oneTime}), &published)
 	return published, err
 }
 

@@ -39,10 +39,10 @@ func Moto(t testing.TB) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), reference.Program(t, "moto_server"), "-H", "127.0.0.1", "-p", "0")
 	log, err := command.StderrPipe()
-	if err == nil {
-		err = command.Start()
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = command.Wait() }) // the context's end has killed it

@@ -12,11 +12,11 @@ import (
 func SetStatus(t testing.TB, s store.Store, a *Agent, status registry.Status) {
 	t.Helper()
 	record, err := s.Get(t.Context(), store.Key{Partition: "agent#" + a.AgentID.String()})
-	if err == nil {
-		value := regexp.MustCompile(`"status":"\w+"`).ReplaceAll(record.Value, []byte(`"status":"`+status+`"`))
-		err = store.Apply(t.Context(), s, record.Replace(value, record.Expires))
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	value := regexp.MustCompile(`"status":"\w+"`).ReplaceAll(record.Value, []byte(`"status":"`+status+`"`))
+	if err := store.Apply(t.Context(), s, record.Replace(value, record.Expires)); err != nil {
 		t.Fatal(err)
 	}
 }
